@@ -25,7 +25,8 @@ from trialrig.formats.units import SECOND
 from trialrig.runner.active_state import ActiveState, entered
 from trialrig.runner.answers import Shown, take_report, take_response
 from trialrig.runner.outputs import Outputs
-from trialrig.runner.protocol.plan import Dose, Move, Plan, PlannedState, Planner
+from trialrig.runner.protocol.plan import Dose, Move, Plan, PlannedState
+from trialrig.runner.protocol.planner import Planner
 from trialrig.runner.protocol.syntax import CHANGE, CLOCK, END, FALL, RISE
 from trialrig.runner.result import Answer, Reading, Result, Visit
 from trialrig.runner.rewards import Rewards
@@ -333,20 +334,17 @@ class Machine:
         for stay in stays:
             when: dict[Any, Move] = stay.planned.when
             heard = edge if edge in when else (event.name, CHANGE)
-            if heard not in when and not stay.planned.already:
-                continue
-            move = when.get(heard)
-            # A tracker's sample may be from before a state began, and still arrive after that.
-            missed = (
-                event.time < stay.visit.start_ns and event.name in self._planner.threshold_names
-            )
-            if missed := missed and edge in stay.planned.already and only is None:
-                move = stay.planned.already[edge]  # type: ignore[index]
-            if not move or not stay.begun or (move.to and mover):
+            move, missed = when.get(heard), False
+            if event.time < stay.visit.start_ns:
+                # A tracker's sample may be from before a state began, and still arrive after that.
+                missed = event.name in self._planner.threshold_names
+                if missed := missed and edge in stay.planned.already and only is None:
+                    move = stay.planned.already[edge]  # type: ignore[index]
+                elif stay.planned.scene is not None:
+                    continue
+            if move is None or not stay.begun or (move.to and mover):
                 continue
             if only is not None and stay.planned.name not in only:
-                continue
-            if stay.planned.scene is not None and event.time < stay.visit.start_ns and not missed:
                 continue
             if self._shows and self._is_closed(stays, stay, heard, event.time):
                 if event not in self._after_window:

@@ -11,7 +11,8 @@ from trialrig.devices.answer_window import AnswerWindow
 from trialrig.devices.commands import LEAD
 from trialrig.devices.scenes import Scene, is_still
 from trialrig.formats.units import MILLISECOND, SECOND, Quantity, nanoseconds
-from trialrig.runner.protocol.plan import Plan, PlannedState, Planner, whole_frames
+from trialrig.runner.protocol.plan import Plan, PlannedState, whole_frames
+from trialrig.runner.protocol.planner import Planner
 from trialrig.runner.protocol.syntax import END, Edge
 
 GRACE = 0.25  # of a frame: how long an answer has to reach the run, after its window has closed

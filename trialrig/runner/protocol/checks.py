@@ -14,7 +14,8 @@ from trialrig.errors import BadInput, unknown
 from trialrig.formats.schema import Reader, Use
 from trialrig.formats.units import SECOND
 from trialrig.formats.yaml_file import Node
-from trialrig.runner.protocol.plan import PlannedState, Planner
+from trialrig.runner.protocol.plan import PlannedState
+from trialrig.runner.protocol.planner import Planner
 from trialrig.runner.protocol.signal_checks import check_signals
 from trialrig.runner.protocol.sources import file_of
 from trialrig.runner.protocol.syntax import CHANGE, CLOCK, END, MAX_STATES, ProtocolFile, StateKeys

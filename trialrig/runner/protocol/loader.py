@@ -16,7 +16,7 @@ from trialrig.formats.units import Quantity, number, quantity
 from trialrig.formats.yaml_file import Node, parse_yaml
 from trialrig.runner.protocol import catalog, sources
 from trialrig.runner.protocol.checks import check_document
-from trialrig.runner.protocol.plan import Planner
+from trialrig.runner.protocol.planner import Planner
 from trialrig.runner.protocol.syntax import Code, Limits, ProtocolFile
 from trialrig.runner.protocol.table_variables import with_columns_declared
 from trialrig.runner.protocol.templates import TemplateReader, blanks

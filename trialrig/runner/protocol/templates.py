@@ -98,8 +98,15 @@ def filler(value: Any) -> Callable[[Values], Any]:
             name: item(values) for key, item in pairs if (name := key(values)) is not None
         }
     struct, given = struct_fields(value)
-    opened = {name: filler(item) for name, item in given.items() if any(blanks(item))}
-    return lambda values: struct(**given | {name: fill(values) for name, fill in opened.items()})
+    opened = [(name, filler(item)) for name, item in given.items() if any(blanks(item))]
+
+    def fill_struct(values: Values) -> Any:
+        filled = given.copy()
+        for name, fill in opened:
+            filled[name] = fill(values)
+        return struct(**filled)
+
+    return fill_struct
 
 
 def foreseer(value: Any) -> Callable[[int], Any]:
