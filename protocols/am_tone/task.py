@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from itertools import count, zip_longest
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from trialrig import BadInput, Result, Runner, Task
+from trialrig import BadInput, Runner, Task
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 STEPS = 1e5  # of an amplitude from 0 to 1. Five digits keep the log short.
 OTHER = {"left": "right", "right": "left"}
 FRAME_COLUMNS = [f"frame_{n}" for n in range(1, 9)]
+UNHEARD = dict.fromkeys(FRAME_COLUMNS)
 
 
 def task(run: Runner) -> Task:
@@ -31,9 +32,21 @@ def task(run: Runner) -> Task:
             run.record(**planned, outcome="invalid")
             answered = None
             continue
-        sound = heard(run, result, steps)
-        run.record(**planned, **scored(result, side), **sound, **waits(result, answered))
-        answered = result["response"].end if result["response"].input else None
+        stimulus, response = result["stimulus"], result["response"]
+        choice, listened = response.input, stimulus.reaction_time
+        row = planned | {
+            "choice": choice,
+            "outcome": "invalid" if choice is None else "correct" if choice == side else "error",
+            "fixation_breaks": result.count("fixation") - 1,
+            "reaction_time": listened,
+            "movement_time": response.reaction_time,
+            **heard(steps, (listened or 0) * run.params.modulation),
+            "interval": None if answered is None else round(stimulus.onset - answered, 9),
+        }
+        if "timeout" in result.variables:  # where timeouts are drawn: the one that was served
+            row["timeout"] = result["error"].duration if "error" in result else None
+        run.record(**row)
+        answered = response.end if choice else None
 
 
 def sequence(run: Runner) -> Iterator[dict[str, Any]]:
@@ -74,30 +87,10 @@ def draw_amplitudes(run: Runner, evidence: float) -> "NDArray[Any]":
     return run.rng.beta(size * (1 + evidence) / 2, size * (1 - evidence) / 2, frames)
 
 
-def scored(result: Result, side: str) -> dict[str, Any]:
-    choice = result["response"].input
-    return {
-        "choice": choice,
-        "outcome": "invalid" if choice is None else "correct" if choice == side else "error",
-        "fixation_breaks": result.count("fixation") - 1,
-        "reaction_time": result["stimulus"].reaction_time,
-        "movement_time": result["response"].reaction_time,
-    }
-
-
-def heard(run: Runner, result: Result, steps: "NDArray[Any]") -> dict[str, Any]:
-    """The frames that had begun when the rat left the centre port."""
-    listened = (result["stimulus"].reaction_time or 0) * run.params.modulation
-    begun = steps[: max(math.ceil(round(listened, 9)), 0)].tolist()
-    evidence = [(2 * right - STEPS) / STEPS for right in begun[: len(FRAME_COLUMNS)]]
-    return {"frames_heard": len(begun)} | dict(zip_longest(FRAME_COLUMNS, evidence))
-
-
-def waits(result: Result, answered: float | None) -> dict[str, Any]:
-    """The interval before this sound; and where timeouts are drawn, the one that was served."""
-    cells = {
-        "interval": None if answered is None else round(result["stimulus"].onset - answered, 9)
-    }
-    if "timeout" in result.variables:
-        cells["timeout"] = result["error"].duration if "error" in result else None
+def heard(steps: "NDArray[Any]", frames: float) -> dict[str, Any]:
+    """The evidence in each frame that had begun, if the rat listened for so many `frames`."""
+    begun = steps[: max(math.ceil(round(frames, 9)), 0)].tolist()
+    cells = {"frames_heard": len(begun), **UNHEARD}
+    for column, right in zip(FRAME_COLUMNS, begun, strict=False):
+        cells[column] = (2 * right - STEPS) / STEPS
     return cells

@@ -221,7 +221,7 @@ class TrialTable:
         return "timing_late" if "late" in self._recorded else "late"
 
     def _on_row(self, row: Row) -> None:
-        cells = {"trial": row.trial} | self._early_answers | row.values
+        cells = {"trial": row.trial, **self._early_answers, **row.values}
         self._early_answers, self._recorded = {}, row.values
         if row.provisional:  # empty until they are measured
             cells |= dict.fromkeys(row.provisional)
