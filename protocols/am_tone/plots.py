@@ -52,7 +52,7 @@ def draw_curve(axes: Axes, x: Any, chose: Any, who: Any, fit: pd.DataFrame, **lo
     plot_means(axes, x, chose, who, form="points", **look)
     terms = fit[fit.subject != GROUP].pivot(index="subject", columns="term", values="estimate")
     if len(terms := terms.dropna()):
-        grid = np.linspace(min(x), max(x), 60)
+        grid = np.linspace(x.min(), x.max(), 60)
         curves = ndtr(np.outer(grid, terms.sensitivity) + terms.bias.to_numpy())
         alone = len(terms) == 1 and look.get("group")  # one rat's curve is not the group's
         faint: Any = {"alpha": 0.22, "linewidth": 0.7} if alone else {}

@@ -30,7 +30,7 @@ def without_practice(trials: pd.DataFrame) -> tuple[pd.DataFrame, str]:
                 doubts.append((mark, rows))
     doubtful = [mark for mark, rows in doubts if (rows & ~practice).any()]
     said = []
-    lost = sorted({*trials.subject[practice]} - {*trials.subject[~practice]})
+    lost = sorted({*trials.subject[practice].unique()} - {*trials.subject[~practice].unique()})
     if practice.all():
         said.append("These results are of practice trials, because there are no other trials.")
     elif len(lost) == trials.subject[practice].nunique() > 0:

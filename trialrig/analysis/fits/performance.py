@@ -57,8 +57,8 @@ def performance(trials: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
     rows = pd.concat(terms, names=["term", "condition"]).reset_index()
     rows["condition"] = rows.condition.astype(object).map(cell_text)
     rows = rows.dropna(subset="estimate")[["condition", "term", "estimate", "se"]]
-    others = set(trials.outcome.dropna()) - _KNOWN if "outcome" in trials and not by else set()
-    if not others:
+    outcomes = trials.outcome.dropna().unique() if "outcome" in trials and not by else ()
+    if not (others := set(outcomes) - _KNOWN):
         return rows.assign(note="")
     if "accuracy" not in measures:
         rows = pd.concat([rows, pd.DataFrame({"condition": ["all"], "term": "accuracy"})])
