@@ -26,7 +26,6 @@ from trialrig.sessions.samples import MICROSECOND, SamplePacker
 from trialrig.sessions.trials import FILLED_IN, TrialTable
 
 DRY_BATCH = 200  # lines that an unhurried dry run may hold back within a trial
-_COMMANDS = frozenset(Command.__subclasses__())  # `isinstance` is slow with a Struct
 
 
 class OpenRig(Protocol):
@@ -95,7 +94,8 @@ class Loop:
             self._flush()
 
     def take(self, event: Event) -> None:
-        run, now = self._run, self._rig.now()
+        run, rig = self._run, self._rig
+        now = rig.now()
         while run.deadline is not None and run.overdue(event, now):
             self.take(Deadline(run.deadline))
         if run.end is not None and type(event) is not Resumed:
@@ -111,8 +111,10 @@ class Loop:
         if new_row or len(self._unwritten) > self._batch:
             self._trials = run.trials
             self._flush()
+        if self._fed and (values := run.signal_values()) != self._fed.values:
+            self._fed = SignalValues(now, self._fed.id, values)
+            rig.send(self._fed)
         if self._live:
-            self._update_signals(now)
             self._look_ahead(new_row)
         if type(event) is Input or type(event) is Given or type(event) is Sample:
             for warning in self._monitor.see(event):
@@ -120,7 +122,7 @@ class Loop:
         while self._crossings:
             for warning in self._monitor.see(self._crossings.pop(0)):
                 self.take(warning)
-        if new_row and self._unused:
+        if new_row:
             self._warn_of_unused_columns()
 
     def _within_limit(self, reward: Reward) -> Event:
@@ -157,16 +159,15 @@ class Loop:
     def _think(self) -> list[Record]:
         return self._task_driver.think()
 
-    def _send(self, records: list[Any]) -> None:
+    def _send(self, records: list[Record]) -> None:
         for record in records:
-            kind = type(record)
-            if kind in _COMMANDS:
-                if kind is Show and self._feeds_screen:
+            if isinstance(record, Command):
+                if self._feeds_screen and type(record) is Show:
                     self._feed(record)
                 self._rig.send(record)
-            elif kind is Crossing:
+            elif type(record) is Crossing:
                 self._crossings.append(record)
-            elif kind is Row:
+            elif type(record) is Row:
                 self._unused |= record.values.keys() & self._not_recorded
         self._unwritten += records
 
@@ -175,11 +176,6 @@ class Loop:
         self._fed = None
         if is_animated(show.scene):
             self._fed = SignalValues(show.time, show.id, self._run.signal_values())
-            self._rig.send(self._fed)
-
-    def _update_signals(self, now: int) -> None:
-        if self._fed and (values := self._run.signal_values()) != self._fed.values:
-            self._fed = SignalValues(now, self._fed.id, values)
             self._rig.send(self._fed)
 
     def _last_notices(self) -> Sequence[Record]:
