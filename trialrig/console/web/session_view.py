@@ -15,7 +15,7 @@ from trialrig.formats.units import SECOND
 from trialrig.runner.controls.mailbox import Control, Mailbox
 from trialrig.runner.controls.manual_reward import valves_of
 from trialrig.runner.protocol.loader import Protocol, logged_protocol
-from trialrig.runner.protocol.planner import actions_of
+from trialrig.runner.protocol.syntax import actions_of
 from trialrig.sessions.log_writer import is_running
 from trialrig.sessions.measures import choices_made, score
 from trialrig.sessions.reader import SOUND

@@ -3,7 +3,7 @@
 from trialrig.devices.events import Reward
 from trialrig.formats.units import typed_size
 from trialrig.runner.protocol.loader import Protocol
-from trialrig.runner.protocol.planner import actions_of
+from trialrig.runner.protocol.syntax import actions_of
 from trialrig.runner.protocol.templates import Blank, possible
 
 

@@ -14,8 +14,8 @@ from trialrig.formats.units import SECOND
 from trialrig.runner.protocol.checks import places
 from trialrig.runner.protocol.loader import Protocol
 from trialrig.runner.protocol.plan import PlannedState, whole_frames
-from trialrig.runner.protocol.planner import actions_of
 from trialrig.runner.protocol.rig_checks import held_by_task, holds_too_long, signal_mistakes
+from trialrig.runner.protocol.syntax import actions_of
 from trialrig.runner.protocol.templates import blanks, possible, structs_in
 
 _DEVICES = {Show: "a screen", Play: "a sound card", Mark: "a device for markers"}

@@ -241,11 +241,6 @@ def _at_turn(parts: Callable[[str, str], Any], turn: int, key: str, item: str) -
     return parts(key, item)(turn)
 
 
-def actions_of(keys: StateKeys) -> list[Action]:
-    """Every action that a state or span can have, with its blanks unfilled."""
-    return [one for one in leaves((keys.when, keys.already, keys.then)) if isinstance(one, Action)]
-
-
 def _joined(key: str, items: tuple[Any, ...], named: Callable[[str, str], Any]) -> tuple[Any, ...]:
     parts: tuple[Any, ...] = ()
     for item in items:

@@ -23,6 +23,7 @@ from trialrig.formats.schema import (
 )
 from trialrig.formats.units import UNITS, Quantity, guess, quantity
 from trialrig.formats.yaml_file import Node
+from trialrig.runner.protocol.templates import leaves
 from trialrig.runner.protocol.thresholds import ThresholdKeys
 
 END = "end"
@@ -146,6 +147,11 @@ class StateKeys(Struct, frozen=True):
 
 class SpanKeys(StateKeys, frozen=True):
     states: tuple[StateName, ...] = ()  # by default, the whole session
+
+
+def actions_of(keys: StateKeys) -> list[Action]:
+    """Every action that a state or span can have, with its blanks unfilled."""
+    return [one for one in leaves((keys.when, keys.already, keys.then)) if isinstance(one, Action)]
 
 
 class Limits(Struct, frozen=True):
